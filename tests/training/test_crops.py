@@ -4,45 +4,77 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.samples import sample
+from uav_model.training.bank import Bank, Windows
 from uav_model.training.crops import CropSource, collate
 
+ONE_BOX = sample([(100, 60, 140, 120)], size=(400, 240))
 
-def source_of(labels, stored_scale=1):
-    """A black image, at the size that it is kept, whose labelled boxes are white."""
-    width, height = (round(side * stored_scale) for side in labels.size)
-    image = torch.zeros(height, width, 3, dtype=torch.uint8)
-    for left, top, right, bottom in (labels.boxes * stored_scale).astype(int):
-        image[top:bottom, left:right] = 255
-    return CropSource([labels], [image], (200, 120), torch.device("cpu"))
+
+def source_of(*samples, stored_scale=1):
+    """Black images, at the size that they are kept, whose boxes and ignored regions are white."""
+    sizes = (np.array([labels.size for labels in samples]) * stored_scale).round().astype(int)
+    images = [torch.zeros(height, width, 3, dtype=torch.uint8) for width, height in sizes]
+    for labels, image in zip(samples, images, strict=True):
+        regions = np.vstack([labels.boxes, labels.ignored]) * stored_scale
+        for left, top, right, bottom in regions.astype(int):
+            image[top:bottom, left:right] = 255
+    bank = Bank(torch.cat([image.flatten(0, 1) for image in images]), sizes)
+    return CropSource(samples, bank, (200, 120), torch.device("cpu"))
 
 
 @given(st.integers(0, 10_000), st.sampled_from([64, 192]), st.sampled_from([1, 0.5]))
 def test_a_box_stays_on_its_object(seed, side, stored_scale):
-    source = source_of(sample([(100, 60, 140, 120)], size=(400, 240)), stored_scale)
-    crop = source.draw(np.random.default_rng(seed), side)
-    assert crop.pixels.shape == (3, side, side)
-    rows, columns = np.nonzero(crop.pixels[0].numpy() > 130)
-    if len(crop.boxes):
-        white = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-        assert np.allclose(crop.boxes[0], white, atol=1)
-    elif len(rows) and min(np.ptp(rows), np.ptp(columns)) > 4:  # A sliver is not background.
-        assert not crop.labelled[int(rows.mean()) // 4, int(columns.mean()) // 4]
+    other = sample([(20, 200, 80, 250)], [1], size=(300, 320))
+    source = source_of(ONE_BOX, other, stored_scale=stored_scale)
+    crops = source.draw(np.random.default_rng(seed), 4, side)
+    assert crops.pixels.shape == (4, 3, side, side)
+    boxes = iter(crops.boxes)
+    for pixels, count, labelled in zip(crops.pixels, crops.counts, crops.labelled, strict=True):
+        rows, columns = np.nonzero(pixels[0].numpy() > 130)
+        if count:
+            white = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+            assert np.allclose(next(boxes), white, atol=1)
+        elif len(rows) and min(np.ptp(rows), np.ptp(columns)) > 4:  # A sliver is not background.
+            assert not labelled[int(rows.mean()) // 4, int(columns.mean()) // 4]
+
+
+def test_an_ignored_region_is_masked_and_is_no_box():
+    source = source_of(sample([], ignored=[(100, 60, 220, 180)], size=(400, 240)))
+    crops = source.draw(np.random.default_rng(0), 32, 64)
+    white = (crops.pixels[:, 0, 2::4, 2::4] > 130).numpy()
+    assert not len(crops.boxes) and white.mean() > 0.1
+    assert (white == crops.labelled).mean() < 0.02
+
+
+@given(st.integers(0, 10_000))
+def test_a_gpus_way_of_cutting_gives_the_cpus_pixels(seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(1, 60, (3, 2))
+    bank = Bank(torch.from_numpy(rng.integers(0, 256, (sizes.prod(1).sum(), 3), np.uint8)), sizes)
+    image = rng.integers(0, 3, 5)
+    size = rng.integers(1, sizes[image] + 1)
+    corner = rng.integers(0, sizes[image] - size + 1)
+    resized = rng.integers(1, 64, (5, 2)).clip(max=32)
+    windows = Windows(image, corner, size, resized, rng.random(5) < 0.5)
+    assert (bank.gather(windows, 32) - bank.resize_each(windows, 32)).abs().max() < 1.1
 
 
 def test_rare_classes_are_drawn_more_often_than_they_occur():
     common = [(x, 10, x + 8, 18) for x in range(0, 128, 8)]
     source = source_of(sample([*common, (380, 220, 390, 230)], [0] * 16 + [1], size=(400, 240)))
-    rng = np.random.default_rng(0)
-    share = np.mean([1 in source.draw(rng, 32).classes for _ in range(300)])
-    assert 0.1 < share < 0.25  # 0.8 x 1 / (1 + 16 / 4), against 1 in 17
+    share = source.draw(np.random.default_rng(0), 300, 32).classes.sum() / 300
+    assert 0.12 < share < 0.26  # 0.95 x 1 / (1 + 16 / 4), against 1 in 17
+
+
+def test_a_box_in_a_crowd_is_drawn_more_often_than_one_alone():
+    crowd = sample([(x, 10, x + 8, 18) for x in range(0, 160, 8)], size=(400, 240))
+    odds = np.diff(source_of(ONE_BOX, crowd).object_odds, prepend=0)
+    assert (odds[1:] > 2 * odds[0]).all()
 
 
 def test_a_batch_is_in_the_boards_range():
-    source, rng = (
-        source_of(sample([(100, 60, 140, 120)], size=(400, 240))),
-        np.random.default_rng(0),
-    )
-    images, targets = collate([source.draw(rng, 64) for _ in range(16)], rng)
-    assert (images.min(), images.max()) == (-1, 127 / 128)
+    source, rng = source_of(ONE_BOX), np.random.default_rng(0)
+    images, targets = collate([source.draw(rng, count, 64) for count in (13, 3)], rng)
+    assert (len(images), images.min(), images.max()) == (16, -1, 127 / 128)
     for image, (x, y, *_) in zip(targets.image, targets.boxes.long(), strict=True):
         assert images[image, :, y, x].min() > 0

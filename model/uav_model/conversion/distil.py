@@ -14,7 +14,7 @@ from tqdm import trange
 from uav_model.checkpoint import Checkpoint
 from uav_model.data.sample import Sample
 from uav_model.networks.blocks import HeadOutput
-from uav_model.training.bank import load_images
+from uav_model.training.bank import load_bank
 from uav_model.training.crops import CropSource, collate
 from uav_model.training.hardware import Worker
 from uav_model.training.optimizer import Optimizer
@@ -55,8 +55,8 @@ def distil(
     rng = np.random.default_rng(recipe.seed)
     # A short run looks at few images, so only as many are decoded as it draws crops.
     samples = [samples[index] for index in rng.permutation(len(samples))[: steps * recipe.batch]]
-    images = load_images(samples, size, Path(tempfile.gettempdir()), device)
-    source = CropSource(samples, images, size, device)
+    bank = load_bank(samples, size, Path(tempfile.gettempdir()), device)
+    source = CropSource(samples, bank, size, device)
     # Both stay in evaluation mode: a small batch's statistics would only add noise to the copy.
     pupil, model = (
         one.network().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -64,7 +64,7 @@ def distil(
     )
     optimizer = Optimizer(pupil, recipe)
     for step in trange(steps, desc="tuning", unit="step", leave=False, disable=None):
-        batch, _ = collate([source.draw(rng, recipe.crop) for _ in range(recipe.batch)], rng)
+        batch, _ = collate([source.draw(rng, recipe.batch, recipe.crop)], rng)
         with worker.autocast():
             with torch.no_grad():
                 wanted = model(batch)

@@ -10,119 +10,119 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from uav_board.preprocess import PAD_PIXEL
 from uav_model.data.resolution import nominal_scale
 from uav_model.data.sample import Sample, box_areas
+from uav_model.training.bank import Bank, Windows
 from uav_model.training.loss import MASK_STRIDE, Targets
 
-ON_OBJECT_SHARE = 0.8
+ON_OBJECT_SHARE = 0.95
 LOG_ZOOM = (-0.3, 0.45)
 LOG_STRETCH = 0.06
 VISIBLE_SHARE = 0.4  # A box with less than this inside the crop is neither object nor background.
+_IGNORED = -1
 
 
-class Crop(NamedTuple):
-    pixels: Tensor  # (3, side, side), 0..255
-    boxes: np.ndarray  # corners
+class Crops(NamedTuple):
+    pixels: Tensor  # (crops, 3, side, side), 0..255
+    counts: np.ndarray  # of boxes in each crop
+    boxes: np.ndarray  # corners, crop after crop
     classes: np.ndarray
     labelled: np.ndarray
 
 
 class CropSource:
-    """Draws crops from a set of images, favouring rare classes and sparse images."""
+    """Draws crops from a set of images, favouring rare classes and crowded images."""
 
     def __init__(
         self,
         samples: Sequence[Sample],
-        images: Sequence[Tensor],
+        bank: Bank,
         input_size: tuple[int, int],
         device: torch.device,
     ) -> None:
-        self.samples, self.images = samples, images
-        self.input_size, self.device = input_size, device
+        self.bank, self.device = bank, device
+        self.to_stored = np.tile(bank.sizes / [sample.size for sample in samples], 2)
+        scales = np.array([nominal_scale(sample.size, input_size) for sample in samples])
+        self.nominal_zoom = scales[:, None] / self.to_stored[:, :2]
+        # An ignored region moves as a box does, so it is kept as one, of a class of its own.
+        self.regions = [np.vstack([sample.boxes, sample.ignored]) for sample in samples]
+        self.labels = [np.append(s.classes, np.full(len(s.ignored), _IGNORED)) for s in samples]
+
         counts = np.array([len(sample.boxes) for sample in samples])
         classes = np.concatenate([sample.classes for sample in samples])
+        boxes = np.concatenate([sample.boxes for sample in samples])
         clip_lengths = Counter(sample.clip for sample in samples)
         variety = np.array([clip_lengths[sample.clip] for sample in samples]) ** -0.25
         self.owners = np.repeat(np.arange(len(samples)), counts)
-        self.centres = np.concatenate([(s.boxes[:, :2] + s.boxes[:, 2:]) / 2 for s in samples])
+        self.centres = (boxes[:, :2] + boxes[:, 2:]) / 2 * self.to_stored[self.owners, :2]
         self.image_odds = variety.cumsum()
-        rarity = np.bincount(classes)[classes] ** -0.5 * counts[self.owners] ** -0.3
+        rarity = np.bincount(classes)[classes] ** -0.5 * counts[self.owners] ** 0.3
         self.object_odds = (rarity * variety[self.owners]).cumsum()
 
-    def draw(self, rng: np.random.Generator, side: int) -> Crop:
-        if len(self.owners) and rng.random() < ON_OBJECT_SHARE:
-            chosen = _pick(rng, self.object_odds)
-            index, focus = self.owners[chosen], self.centres[chosen]
-        else:
-            index = _pick(rng, self.image_odds)
-            focus = rng.random(2) * self.samples[index].size
-        sample, image = self.samples[index], self.images[index]
-        stored = np.array([image.shape[1], image.shape[0]])
-        to_stored = stored / sample.size
-        zoom = np.exp(rng.uniform(*LOG_ZOOM) + rng.uniform(-LOG_STRETCH, LOG_STRETCH, 2))
-        zoom *= nominal_scale(sample.size, self.input_size) / to_stored
-        window = (side / zoom).round().astype(int).clip(1, stored)
-        corner = focus * to_stored - window * rng.uniform(0.1, 0.9, 2)
-        left, top = corner.round().astype(int).clip(0, stored - window)
-        width, height = np.where(window < stored, side, (window * zoom).round().clip(1, side))
-
-        patch = image[top : top + window[1], left : left + window[0]].to(self.device)
-        pixels = _resize(patch, int(width), int(height), side)
-        gain = np.tile([width, height] / window, 2)
-        boxes, ignored = (
-            (part * np.tile(to_stored, 2) - [left, top, left, top]) * gain
-            for part in (sample.boxes, sample.ignored)
+    def draw(self, rng: np.random.Generator, count: int, side: int) -> Crops:
+        windows = self._windows(rng, count, side)
+        crop = np.repeat(np.arange(count), [len(self.labels[image]) for image in windows.image])
+        labels = np.concatenate([self.labels[image] for image in windows.image])
+        regions = np.concatenate([self.regions[image] for image in windows.image])
+        corner, size, resized = (
+            np.tile(pair, 2)[crop] for pair in (windows.corner, windows.size, windows.resized)
         )
-        clipped = boxes.clip(0, [width, height, width, height])
-        visible = box_areas(clipped) >= VISIBLE_SHARE * box_areas(boxes)
-        unsure = np.vstack([ignored, clipped[~visible]])
-        crop = Crop(pixels, clipped[visible], sample.classes[visible], _mask(unsure, side))
-        return _mirrored(crop) if rng.random() < 0.5 else crop
+        whole = (regions * self.to_stored[windows.image[crop]] - corner) * resized / size
+        boxes = whole.clip(0, resized)
+        kept = (labels != _IGNORED) & (box_areas(boxes) >= VISIBLE_SHARE * box_areas(whole))
+        mirrored = windows.mirrored[crop]
+        boxes[mirrored, ::2] = side - boxes[mirrored, 2::-2]
+        return Crops(
+            self.bank.cut(windows, side).to(self.device),
+            np.bincount(crop[kept], minlength=count),
+            boxes[kept],
+            labels[kept],
+            _masks(crop[~kept], boxes[~kept], count, side),
+        )
+
+    def _windows(self, rng: np.random.Generator, count: int, side: int) -> Windows:
+        image = _pick(rng, self.image_odds, count)
+        focus = rng.random((count, 2)) * self.bank.sizes[image]
+        if len(self.owners):
+            on_object = rng.random(count) < ON_OBJECT_SHARE
+            chosen = _pick(rng, self.object_odds, int(on_object.sum()))
+            image[on_object], focus[on_object] = self.owners[chosen], self.centres[chosen]
+        stored = self.bank.sizes[image]
+        stretch = rng.uniform(-LOG_STRETCH, LOG_STRETCH, (count, 2))
+        zoom = self.nominal_zoom[image] * np.exp(rng.uniform(*LOG_ZOOM, (count, 1)) + stretch)
+        size = (side / zoom).round().astype(int).clip(1, stored)
+        corner = (focus - size * rng.uniform(0.1, 0.9, (count, 2))).round().astype(int)
+        resized = np.where(size < stored, side, (size * zoom).round().astype(int).clip(1, side))
+        return Windows(image, corner.clip(0, stored - size), size, resized, rng.random(count) < 0.5)
 
 
-def collate(crops: Sequence[Crop], rng: np.random.Generator) -> tuple[Tensor, Targets]:
+def collate(parts: Sequence[Crops], rng: np.random.Generator) -> tuple[Tensor, Targets]:
     """The network's input, channels last and with varied colours, and its targets."""
-    pixels = _vary_colours(torch.stack([crop.pixels for crop in crops]).float(), rng)
-    boxes = np.concatenate([crop.boxes for crop in crops])
+    planes, *labels = zip(*parts, strict=True)
+    pixels = _vary_colours(torch.cat(planes).float(), rng)
+    counts, boxes, classes, labelled = map(np.concatenate, labels)
     targets = (
-        np.repeat(np.arange(len(crops)), [len(crop.boxes) for crop in crops]),
+        np.repeat(np.arange(len(counts)), counts),
         np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]).astype("f4"),
-        np.concatenate([crop.classes for crop in crops]),
-        np.stack([crop.labelled for crop in crops]),
+        classes,
+        labelled,
     )
     images = pixels.sub_(PAD_PIXEL).div_(128).contiguous(memory_format=torch.channels_last)
     return images, Targets(*(torch.from_numpy(part).to(images.device) for part in targets))
 
 
-def _pick(rng: np.random.Generator, cumulative_odds: np.ndarray) -> int:
-    return int(cumulative_odds.searchsorted(rng.random() * cumulative_odds[-1]))
+def _pick(rng: np.random.Generator, cumulative_odds: np.ndarray, count: int) -> np.ndarray:
+    return cumulative_odds.searchsorted(rng.random(count) * cumulative_odds[-1])
 
 
-def _resize(patch: Tensor, width: int, height: int, side: int) -> Tensor:
-    planes = patch.contiguous()[None].permute(0, 3, 1, 2)
-    if planes.is_cuda:  # Only the CPU resizes uint8, and there it is far quicker than float.
-        planes = planes.float()
-    pixels = functional.interpolate(planes, (height, width), mode="bilinear")[0].contiguous()
-    if width == height == side:
-        return pixels
-    return functional.pad(pixels, (0, side - width, 0, side - height), value=PAD_PIXEL)
-
-
-def _mask(regions: np.ndarray, side: int) -> np.ndarray:
-    labelled = np.ones((side // MASK_STRIDE, side // MASK_STRIDE), bool)
-    cells = (regions.clip(0, side) / MASK_STRIDE).round().astype(int)
-    for left, top, right, bottom in cells[box_areas(cells) > 0]:
-        labelled[top:bottom, left:right] = False
+def _masks(crops: np.ndarray, regions: np.ndarray, count: int, side: int) -> np.ndarray:
+    labelled = np.ones((count, side // MASK_STRIDE, side // MASK_STRIDE), bool)
+    cells = (regions / MASK_STRIDE).round().astype(int)
+    for crop, left, top, right, bottom in np.c_[crops, cells][box_areas(cells) > 0].tolist():
+        labelled[crop, top:bottom, left:right] = False
     return labelled
-
-
-def _mirrored(crop: Crop) -> Crop:
-    boxes = crop.boxes.copy()
-    boxes[:, [0, 2]] = crop.pixels.shape[2] - crop.boxes[:, [2, 0]]
-    return Crop(crop.pixels.flip(2), boxes, crop.classes, crop.labelled[:, ::-1])
 
 
 def _vary_colours(pixels: Tensor, rng: np.random.Generator) -> Tensor:

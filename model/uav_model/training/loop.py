@@ -19,7 +19,7 @@ from uav_model.data.sample import Sample, Split
 from uav_model.data.visdrone import CLASSES, read_visdrone
 from uav_model.networks.variants import config_to_json
 from uav_model.scenes import write_scenes
-from uav_model.training.bank import load_images
+from uav_model.training.bank import load_bank
 from uav_model.training.crops import CropSource, collate
 from uav_model.training.hardware import Worker
 from uav_model.training.loss import Targets, detection_loss
@@ -113,7 +113,7 @@ class Trainer:
 
         def source(samples: Sequence[Sample]) -> CropSource:
             size, device = self.start.input_size, self.worker.device
-            return CropSource(samples, load_images(samples, size, self.out, device), size, device)
+            return CropSource(samples, load_bank(samples, size, self.out, device), size, device)
 
         sources = [source(self.split.samples[self.worker.rank :: self.worker.count])]
         if self.recipe.drawn_share:
@@ -125,8 +125,11 @@ class Trainer:
     def _batch(self, sources: Sequence[CropSource]) -> tuple[Tensor, Targets]:
         recipe = self.recipe
         rng = np.random.default_rng([recipe.seed, self.worker.rank, self.state.step])
-        drawn = rng.random(recipe.batch) < recipe.drawn_share
-        return collate([sources[int(one)].draw(rng, recipe.crop) for one in drawn], rng)
+        drawn = rng.binomial(recipe.batch, recipe.drawn_share)
+        counts = enumerate((recipe.batch - drawn, drawn))
+        return collate(
+            [sources[n].draw(rng, count, recipe.crop) for n, count in counts if count], rng
+        )
 
     def _save(self, progress: float, losses: list[float]) -> None:
         state = self.state
