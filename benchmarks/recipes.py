@@ -11,12 +11,12 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import torch
 
+from uav_board.drawing import encode_jpeg
 from uav_board.images import read_image
 from uav_model.checkpoint import untrained
-from uav_model.data.sample import Sample
+from uav_model.data.sample import Sample, mirror_boxes
 from uav_model.data.split import load_split
 from uav_model.float_detections import detect_with
 from uav_model.networks.edge import EdgeConfig
@@ -42,10 +42,8 @@ CANDIDATES = {
 
 def mirrored(sample: Sample, folder: Path) -> Sample:
     path = folder / f"{sample.path.stem}.jpg"
-    cv2.imwrite(str(path), read_image(sample.path)[:, ::-1], [cv2.IMWRITE_JPEG_QUALITY, 97])
-    boxes, ignored = sample.boxes.copy(), sample.ignored.copy()
-    for regions in (boxes, ignored):
-        regions[:, ::2] = sample.size[0] - regions[:, 2::-2]
+    path.write_bytes(encode_jpeg(read_image(sample.path)[:, ::-1], 97))
+    boxes, ignored = (mirror_boxes(part, sample.size[0]) for part in (sample.boxes, sample.ignored))
     return replace(sample, path=path, boxes=boxes, ignored=ignored)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from uav_board.preprocess import PAD_PIXEL
 from uav_model.data.resolution import nominal_scale
-from uav_model.data.sample import Sample, box_areas
+from uav_model.data.sample import Sample, box_areas, mirror_boxes
 from uav_model.training.bank import Bank, Windows
 from uav_model.training.loss import MASK_STRIDE, Targets
 
@@ -73,7 +73,7 @@ class CropSource:
         boxes = whole.clip(0, resized)
         kept = (labels != _IGNORED) & (box_areas(boxes) >= VISIBLE_SHARE * box_areas(whole))
         mirrored = windows.mirrored[crop]
-        boxes[mirrored, ::2] = side - boxes[mirrored, 2::-2]
+        boxes[mirrored] = mirror_boxes(boxes[mirrored], side)
         return Crops(
             self.bank.cut(windows, side).to(self.device),
             np.bincount(crop[kept], minlength=count),
