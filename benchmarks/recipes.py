@@ -16,7 +16,7 @@ import torch
 from uav_board.drawing import encode_jpeg
 from uav_board.images import read_image
 from uav_model.checkpoint import untrained
-from uav_model.data.sample import Sample, mirror_boxes
+from uav_model.data.sample import Sample
 from uav_model.data.split import load_split
 from uav_model.float_detections import detect_with
 from uav_model.networks.edge import EdgeConfig
@@ -43,7 +43,9 @@ CANDIDATES = {
 def mirrored(sample: Sample, folder: Path) -> Sample:
     path = folder / f"{sample.path.stem}.jpg"
     path.write_bytes(encode_jpeg(read_image(sample.path)[:, ::-1], 97))
-    boxes, ignored = (mirror_boxes(part, sample.size[0]) for part in (sample.boxes, sample.ignored))
+    boxes, ignored = sample.boxes.copy(), sample.ignored.copy()
+    for part in (boxes, ignored):
+        part[:, [0, 2]] = sample.size[0] - part[:, [2, 0]]
     return replace(sample, path=path, boxes=boxes, ignored=ignored)
 
 

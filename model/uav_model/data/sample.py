@@ -62,13 +62,6 @@ def box_areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
-def mirror_boxes(boxes: np.ndarray, width: int) -> np.ndarray:
-    """The boxes of an image of this width, after it is flipped from left to right."""
-    mirrored = boxes.copy()
-    mirrored[:, [0, 2]] = width - boxes[:, [2, 0]]
-    return mirrored
-
-
 def image_size(path: Path) -> tuple[int, int]:
     """Width and height of the upright image, from the file's header."""
     try:

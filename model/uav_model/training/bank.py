@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 from tqdm import tqdm
 
 from uav_board.preprocess import PAD_PIXEL
@@ -18,13 +18,15 @@ from uav_model.data.sample import Sample
 
 
 class Windows(NamedTuple):
-    """Parts of stored images, one a row. Pairs are x and y, in whole pixels."""
+    """Parts of stored images, one a row. A crop's point p lies at `axes @ p + origin`."""
 
     image: np.ndarray
-    corner: np.ndarray
-    size: np.ndarray
-    resized: np.ndarray  # Less than the crop only where the image is. The rest is padding.
-    mirrored: np.ndarray
+    axes: np.ndarray  # (windows, 2, 2)
+    origin: np.ndarray  # (windows, 2): x and y, from the image's corner
+
+    def between_pixel_centres(self) -> np.ndarray:
+        """The same maps as (windows, 2, 3) matrices, from a pixel's index to an index."""
+        return np.dstack([self.axes, self.origin + self.axes.sum(2) / 2 - 0.5])
 
 
 class Bank:
@@ -34,44 +36,41 @@ class Bank:
         self.starts = sizes.prod(1).cumsum() - sizes.prod(1)
 
     def cut(self, windows: Windows, side: int) -> Tensor:
-        """Each window, resized bilinearly: (windows, 3, side, side), from 0 to 255."""
-        return (self.gather if self.pixels.is_cuda else self.resize_each)(windows, side)
+        """Each window, sampled bilinearly and padded: (windows, side, side, 3), from 0 to 255."""
+        return (self.gather if self.pixels.is_cuda else self.warp_each)(windows, side)
 
-    def resize_each(self, windows: Windows, side: int) -> Tensor:
-        """The CPU's way, as it resizes uint8 far faster than it gathers."""
-        crops = torch.full((len(windows.image), 3, side, side), PAD_PIXEL, dtype=torch.uint8)
-        for crop, image, (left, top), size, resized, mirrored in zip(crops, *windows, strict=True):
+    def warp_each(self, windows: Windows, side: int) -> Tensor:
+        """The CPU's way, as it warps uint8 far faster than it gathers."""
+        crops = np.empty((len(windows.image), side, side, 3), np.uint8)
+        maps = windows.between_pixel_centres()
+        for crop, image, matrix in zip(crops, windows.image, maps, strict=True):
             (width, height), start = self.sizes[image], self.starts[image]
-            stored = self.pixels[start : start + width * height].view(1, height, width, 3)
-            patch = stored[:, top : top + size[1], left : left + size[0]].contiguous()
-            across, down = resized.tolist()
-            planes = functional.interpolate(
-                patch.permute(0, 3, 1, 2), (down, across), mode="bilinear"
-            )
-            crop[:, :down, :across] = planes[0]
-            if mirrored:
-                crop.copy_(crop.flip(2))
-        return crops
+            stored = self.pixels[start : start + width * height].view(height, width, 3).numpy()
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            cv2.warpAffine(stored, matrix, (side, side), crop, flags, borderValue=(PAD_PIXEL,) * 3)
+        return torch.from_numpy(crops).float()
 
     def gather(self, windows: Windows, side: int) -> Tensor:
         """A GPU's way: the number of kernels launched does not grow with the batch."""
-        along = np.tile(np.arange(side), (len(windows.image), 2, 1))  # (windows, x and y, side)
-        along[windows.mirrored, 0] = np.arange(side)[::-1]
-        size, resized = windows.size[..., None], windows.resized[..., None]
-        place = ((along + 0.5) * size / resized - 0.5).clip(0, size - 1)
-        taps = windows.corner[..., None] + np.stack([np.floor(place), np.ceil(place)]).astype(int)
-        taps[:, :, 1] *= self.sizes[windows.image, :1]
-        taps[:, :, 1] += self.starts[windows.image, None]
-        offsets, shares, padded = (
-            torch.from_numpy(part).to(self.pixels.device)
-            for part in (taps, (place % 1).astype("f4"), along >= resized)
+        maps, sizes, starts = (
+            torch.from_numpy(part).to(self.pixels.device)[..., None, None]
+            for part in (
+                windows.between_pixel_centres().astype("f4"),
+                self.sizes[windows.image],
+                self.starts[windows.image],
+            )
         )
-        columns, rows = offsets[:, :, 0, None, :], offsets[:, :, 1, :, None]
-        left, right = self.pixels[columns[:, None] + rows].float()
-        upper, lower = left.lerp(right, shares[:, 0, None, :, None])
-        crops = upper.lerp(lower, shares[:, 1, :, None, None]).permute(0, 3, 1, 2)
-        padding = padded[:, 0, None, :] | padded[:, 1, :, None]
-        return crops.masked_fill(padding[:, None], PAD_PIXEL)
+        along = torch.arange(side, device=self.pixels.device)
+        places = maps[:, :, 0] * along + maps[:, :, 1] * along[:, None] + maps[:, :, 2]
+        taps = torch.stack([places.floor(), places.ceil()]).long()  # (2, windows, x and y, ...)
+        within = taps.clamp(min=0).minimum(sizes - 1)
+        outside = within != taps
+        offsets = within[:, None, :, 0] + within[:, :, 1] * sizes[:, 0] + starts
+        padding = outside[:, None, :, 0] | outside[:, :, 1]
+        left, right = self.pixels[offsets].masked_fill(padding[..., None], PAD_PIXEL).float()
+        shares = places[..., None] % 1
+        upper, lower = left.lerp(right, shares[:, 0])
+        return upper.lerp(lower, shares[:, 1])
 
 
 def load_bank(

@@ -23,7 +23,7 @@ from uav_model.training.bank import load_bank
 from uav_model.training.crops import CropSource, collate
 from uav_model.training.hardware import Worker
 from uav_model.training.loss import Targets, detection_loss
-from uav_model.training.recipe import Budget, Recipe
+from uav_model.training.recipe import Budget, Recipe, blended_share
 from uav_model.training.state import RunState
 
 CHECKPOINT_FILE = "model.safetensors"
@@ -71,7 +71,7 @@ class Trainer:
             bar_format="{percentage:3.0f}% |{bar}| {remaining} left",
         ) as bar:
             while progress < 1:
-                images, targets = self._batch(sources)
+                images, targets = self._batch(sources, blended_share(progress))
                 with self.worker.autocast():
                     outputs = network(images)
                 losses = detection_loss(outputs, self.start.levels, targets, self.recipe.box_loss)
@@ -122,13 +122,13 @@ class Trainer:
                 sources.append(source(read_visdrone(Path(folder)).samples))
         return sources
 
-    def _batch(self, sources: Sequence[CropSource]) -> tuple[Tensor, Targets]:
+    def _batch(self, sources: Sequence[CropSource], blend: float) -> tuple[Tensor, Targets]:
         recipe = self.recipe
         rng = np.random.default_rng([recipe.seed, self.worker.rank, self.state.step])
         drawn = rng.binomial(recipe.batch, recipe.drawn_share)
         counts = enumerate((recipe.batch - drawn, drawn))
         return collate(
-            [sources[n].draw(rng, count, recipe.crop) for n, count in counts if count], rng
+            [sources[n].draw(rng, count, recipe.crop, blend) for n, count in counts if count], rng
         )
 
     def _save(self, progress: float, losses: list[float]) -> None:

@@ -45,6 +45,11 @@ class Recipe:
         return warm_up * min(1.0, (1 - progress) / 0.6)
 
 
+def blended_share(progress: float) -> float:
+    """Of the crops. A run ends on plain ones, so that its norms fit the frames it will see."""
+    return 0.15 if progress < 0.85 else 0.0
+
+
 @dataclass(frozen=True)
 class Budget:
     """How long to train. The schedule ends at whichever limit comes first."""
